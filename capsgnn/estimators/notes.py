@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from capsgnn.data.atom_codes import meanings
 from capsgnn.data.features import UNSEEN, GraphFeatures
 from capsgnn.data.reading import listing
 from capsgnn.data.sets import Features, GraphSet
@@ -88,7 +89,9 @@ def _note_unseen(source: str, item: str, given: Features, encoded: Features) -> 
     for name, codes in zip(encoded.categories, encoded.codes.T, strict=True):
         if (unseen := codes == UNSEEN).any():
             own = np.unique(given.codes[unseen, list(given.categories).index(name)])
+            words = meanings(given.categories).get(name, {})
             values = sorted(given.categories[name][code] for code in own)
+            values = [words.get(value, value) for value in values]
             shifted = name.startswith("label") and "0" in values and "1" in encoded.categories[name]
             advice = (
                 " If the labels were renumbered from 0, as PyG's TUDataset does, the others are "

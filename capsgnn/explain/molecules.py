@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from capsgnn.data import atom_codes
 from capsgnn.data.reading import listing
 from capsgnn.data.scaffolds import import_rdkit
 from capsgnn.data.sets import Features, GraphSet
@@ -18,15 +19,7 @@ log = logging.getLogger("capsgnn")
 
 Names = Sequence[str] | Mapping[Any, str]
 
-BONDS = "single", "double", "triple", "aromatic"
-# What OGB's codes stand for, in the columns where a code is not its own value.
-_OGB_CODES: dict[str, Names] = {
-    "chirality": ("none", "clockwise", "anticlockwise", "other", "other"),
-    "formal_charge": [f"{charge:+}" if charge else "0" for charge in range(-5, 6)] + ["other"],
-    "hybridization": ("sp", "sp2", "sp3", "sp3d", "sp3d2", "other"),
-    "aromatic": ("no", "yes"),
-    "in_ring": ("no", "yes"),
-}
+BONDS = atom_codes.BOND_COLUMNS["bond_type"][:4]
 _SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
 _SUPERSCRIPTS = str.maketrans("0123456789+-", "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻")
 _BOND_LENGTH = 1.5  # RDKit's
@@ -60,13 +53,12 @@ class Legend:
             return cls(atom, bond, {atom: symbols}, orders)
         if bonds is not None:
             raise InputError("bonds are given without atoms. Say which elements the nodes are too.")
-        if not {"atomic_number", "hybridization"} <= graphs.nodes.categories.keys():
+        if not (meanings := atom_codes.meanings(graphs.nodes.categories)):
             return cls()
         if find_spec("rdkit") is None:
             log.warning("Drawing molecules needs RDKit: pip install 'capsgnn[chem]'.")
             return cls()
-        codes = {"atomic_number": [*_symbols(), "*"], **_OGB_CODES}
-        meanings = {column: _as_mapping(names) for column, names in codes.items()}
+        meanings["atomic_number"] = _as_mapping([*_symbols(), "*"])
         return cls("atomic_number", "bond_type", meanings, _as_mapping(BONDS))
 
     def describe(self, column: str, value: str) -> str:

@@ -48,6 +48,14 @@ def test_unseen_categories_are_named_and_counted(caplog):
     assert of_edges.endswith("unknown: 'x', 'y'.")
 
 
+def test_unseen_atoms_and_bonds_are_named_as_chemists_know_them(caplog):
+    fitted = GraphClassifier(epochs=1).fit(["C" * size + "O" for size in range(1, 21)], Y)
+    fitted.predict(["CS", "C#C[O-]"])
+    said = {text.split("'")[1]: text.partition("unknown: ")[2] for text in caplog.messages}
+    expected = {"atomic_number": "'16'.", "formal_charge": "'-1'.", "bond_type": "'triple'."}
+    assert expected.items() <= said.items()
+
+
 def test_graphs_too_large_for_walks_are_counted(classifier, caplog, monkeypatch):
     monkeypatch.setattr(notes, "MOST_NODES", 9)
     with caplog.at_level("INFO", "capsgnn"):

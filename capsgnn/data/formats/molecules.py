@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from capsgnn.data.atom_codes import ATOM_COLUMNS, BOND_COLUMNS
 from capsgnn.data.cells import is_blank, text_cells, to_objects
-from capsgnn.data.formats.ogb import ATOM_COLUMNS, BOND_COLUMNS
 from capsgnn.data.labels import ID_NAMES, Rows, check_unique, counting_ids, id_names
 from capsgnn.data.limits import MAX_ATOMS, MAX_SMILES_LENGTH
 from capsgnn.data.ogb_import import import_ogb
@@ -123,8 +123,8 @@ def _pack(reading: Reading, table: Table, count: int, parse: Callable[[int], Any
     owner = owners(sizes, table.source)
     sources, targets = np.array(ends, np.int32).reshape(-1, 2).T
     extra = _named_features(reading, table).take(owner)
-    nodes = _coded(extra, atoms, ATOM_COLUMNS)
-    edges = _coded(Table(table.source, {}, str), bonds, BOND_COLUMNS)
+    nodes = _coded(extra, atoms, tuple(ATOM_COLUMNS))
+    edges = _coded(Table(table.source, {}, str), bonds, tuple(BOND_COLUMNS))
     rows = _rows(reading, table.without(*extra.columns), count)
     if not reading.options.predicting:
         rows = replace(rows, groups=scaffold_groups(scaffolds))

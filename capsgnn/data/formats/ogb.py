@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
+from capsgnn.data.atom_codes import ATOM_COLUMNS, BOND_COLUMNS
 from capsgnn.data.catalogue import OGB_SETS, OgbSet
 from capsgnn.data.cells import to_objects
 from capsgnn.data.grids import check_length, numbered, read_grid, read_integers
@@ -18,23 +19,16 @@ from capsgnn.data.sources import File, Folder
 from capsgnn.data.tables import Table, find_header, read_table
 from capsgnn.errors import InputError
 
-# Their categories are OGB's codes, so carbon is "5".
-ATOM_COLUMNS = (
-    *("atomic_number", "chirality", "degree", "formal_charge", "hydrogens", "radical_electrons"),
-    *("hybridization", "aromatic", "in_ring"),
-)
-BOND_COLUMNS = ("bond_type", "stereo", "conjugated")
-
 
 def read(reading: Reading, folder: Folder, files: list[File]) -> GraphSet:
     """Read the set whose `num-node-list.csv` is the one file in `files`."""
     sizes = _read_counts(files[0])
     owner = owners(sizes, files[0].where)
     listed, sources, targets = _read_edges(reading, folder, sizes)
-    nodes = _read_features(folder, "node", len(owner), ATOM_COLUMNS)
-    edges = _read_features(folder, "edge", len(sources), BOND_COLUMNS)
+    nodes = _read_features(folder, "node", len(owner), tuple(ATOM_COLUMNS))
+    edges = _read_features(folder, "edge", len(sources), tuple(BOND_COLUMNS))
     edges = edges if edges.columns else replace(edges, where=listed.where)
-    are_molecules = tuple(nodes.columns) == ATOM_COLUMNS
+    are_molecules = tuple(nodes.columns) == tuple(ATOM_COLUMNS)
     flat = Graphs(
         owner, sources, targets, nodes, edges, "undirected" if are_molecules else "unstated"
     )

@@ -4,7 +4,7 @@ import random
 import pytest
 
 from capsgnn.data import ReadOptions, as_graphs, read_graphs
-from capsgnn.data.formats.ogb import ATOM_COLUMNS, BOND_COLUMNS
+from capsgnn.data.atom_codes import ATOM_COLUMNS, BOND_COLUMNS
 from capsgnn.data.ogb_import import import_ogb
 from capsgnn.errors import InputError
 from tests.data.writers import classes, lines, unpack, write_files
