@@ -126,6 +126,7 @@ class GraphSet(Examples):
         edges: The edges' features.
         edge_weight: float32 `[E]`, if the edges have weights.
         directed: Whether an edge's direction means something.
+        memo: Only on an estimator's own copy of a set; see `structure.with_memo`.
     """
 
     node_ptr: np.ndarray
@@ -135,6 +136,7 @@ class GraphSet(Examples):
     edges: Features
     edge_weight: np.ndarray | None = None
     directed: bool = False
+    memo: dict[bool, np.ndarray] | None = None
 
     def _contents(self, rows: np.ndarray) -> dict[str, Any]:
         node_ptr, nodes = _segments(self.node_ptr, rows)
@@ -146,6 +148,7 @@ class GraphSet(Examples):
             "nodes": self.nodes[nodes],
             "edges": self.edges[edges],
             "edge_weight": None if self.edge_weight is None else self.edge_weight[edges],
+            "memo": None,
         }
 
 

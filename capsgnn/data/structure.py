@@ -12,9 +12,20 @@ NAMES = "log degree", "log graph size", *[f"return in {steps} steps" for steps i
 
 def structure(graphs: GraphSet) -> np.ndarray:
     """`[N, len(NAMES)]`, the same for any numbering of the nodes. Direction is ignored."""
-    packed = graphs.node_ptr, graphs.edge_ptr, graphs.edge_index
-    node_ptr, edge_ptr, edge_index = map(np.ascontiguousarray, packed)
-    return describe_nodes(node_ptr, edge_ptr, edge_index, bool(graphs.directed))
+    memo, directed = {} if graphs.memo is None else graphs.memo, bool(graphs.directed)
+    if directed not in memo:
+        packed = graphs.node_ptr, graphs.edge_ptr, graphs.edge_index
+        node_ptr, edge_ptr, edge_index = map(np.ascontiguousarray, packed)
+        memo[directed] = describe_nodes(node_ptr, edge_ptr, edge_index, directed)
+    return memo[directed]
+
+
+def with_memo(graphs: GraphSet) -> GraphSet:
+    """A copy whose `structure` is computed at most once, however many folds and members ask.
+
+    Copies of the copy share the result, so its edges must not be changed.
+    """
+    return replace(graphs, memo={}) if graphs.memo is None else graphs
 
 
 def with_logarithms(graphs: GraphSet) -> GraphSet:

@@ -10,6 +10,7 @@ from capsgnn.data import as_graphs
 from capsgnn.data.batches import GraphBatch, graph_batches
 from capsgnn.data.features import Columns, GraphFeatures
 from capsgnn.data.sets import GraphSet
+from capsgnn.data.structure import with_memo
 from capsgnn.estimators.base import Estimator
 from capsgnn.estimators.family import Design, Family
 from capsgnn.estimators.labels import Labels
@@ -84,7 +85,7 @@ class GraphEstimator(Estimator):
         settings=GraphSettings,
         model=CapsGNN,
         features=GraphFeatures,
-        read=as_graphs,
+        read=lambda X, y, options: with_memo(as_graphs(X, y, options)),
         design=_design,
         batches=graph_batches,
         loss=CapsGNN.loss,

@@ -22,6 +22,7 @@ from sklearn.base import clone, is_regressor
 from capsgnn.data import ReadOptions, as_graphs, as_images
 from capsgnn.data.sets import Examples
 from capsgnn.data.splits import Fold, choose_folds
+from capsgnn.data.structure import with_memo
 from capsgnn.errors import InputError
 from capsgnn.estimators import Estimator, ImageClassifier
 from capsgnn.estimators.rows import labelled
@@ -127,8 +128,10 @@ def cross_validate(
 
 
 def _read(estimator: Estimator, data: Any, y: Any) -> Examples:
-    read = as_images if isinstance(estimator, ImageClassifier) else as_graphs
-    return read(data, y, ReadOptions(task="regression" if is_regressor(estimator) else None))
+    options = ReadOptions(task="regression" if is_regressor(estimator) else None)
+    if isinstance(estimator, ImageClassifier):
+        return as_images(data, y, options)
+    return with_memo(as_graphs(data, y, options))
 
 
 def _run_folds(

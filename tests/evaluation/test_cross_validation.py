@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from capsgnn import GraphClassifier, GraphRegressor, ImageClassifier, InputError
-from capsgnn.data import as_graphs
+from capsgnn.data import as_graphs, structure
 from capsgnn.data.splits import make_folds
 from capsgnn.evaluation import cross_validate
 from capsgnn.training import Run
@@ -162,3 +162,16 @@ def test_a_resumed_run_skips_what_was_done_and_equals_an_unbroken_one(tmp_path):
 def test_wrong_arguments_are_refused(arguments, message):
     with pytest.raises(InputError, match=message):
         regress(**arguments)
+
+
+def test_folds_and_members_share_the_structural_features_but_calls_do_not(monkeypatch):
+    graphs, sizes, describe = as_graphs(GRAPHS, CLASSES), [], structure.describe_nodes
+
+    def counted(node_ptr, *rest):
+        sizes.append(len(node_ptr) - 1)
+        return describe(node_ptr, *rest)
+
+    monkeypatch.setattr(structure, "describe_nodes", counted)
+    for _ in range(2):
+        cross_validate(GraphClassifier(epochs=1, ensemble=2), graphs, folds=3, jobs=1)
+    assert sizes == [48, 16, 16, 16] * 2
