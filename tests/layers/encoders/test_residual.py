@@ -50,10 +50,10 @@ def plain(stack, x, edges, samples=None):
     return stack.last(h)
 
 
-def build(edges, **options):
+def build(edges, capsules=(2, 8), **options):
     carried = {"edge_dim": 3 * (edges.edge_attr is not None)}
     carried["edge_types"] = None if edges.edge_type is None else TYPES
-    return NodeCapsules(5, 2, 2, 8, encoder="residual", **carried, **options)
+    return NodeCapsules(5, 2, *capsules, encoder="residual", **carried, **options)
 
 
 def with_gradients(function, layer, x, edges, dtype):
@@ -74,9 +74,12 @@ def with_gradients(function, layer, x, edges, dtype):
 @pytest.mark.parametrize("sampler", [None, "neighbours"])
 @pytest.mark.parametrize("directed", [False, True])
 @pytest.mark.parametrize("carried", [(), ("edge_weight",), ("edge_type",), Edges._fields[1:]])
-def test_values_and_gradients_match_the_equations(carried, directed, sampler, dtype, tolerance):
+@pytest.mark.parametrize("capsules", [(2, 8), (3, 7)], ids=["fused", "odd width"])
+def test_values_and_gradients_match_the_equations(
+    capsules, carried, directed, sampler, dtype, tolerance
+):
     x, edges = torch.randn(NODES, 5), random_edges(carried)
-    layer = build(edges, directed=directed, sampler=sampler, sample_size=3)
+    layer = build(edges, capsules, directed=directed, sampler=sampler, sample_size=3)
 
     def reference(layer, x, edges):
         ways = edges, edges.reversed()
