@@ -127,7 +127,7 @@ def _pull_back(
         The children as they vote, and their coefficients.
     """
     assert couplings is not None
-    children, matrices = layer._children_and_weight(children)
+    children, matrices = layer.children_and_weight(children)
     weights = _vote_weights(layer, children, couplings)
     weighted = weights.unsqueeze(3) * children.unsqueeze(2)
     pooled = weighted.new_zeros(len(parents), *weighted.shape[1:]).index_add_(0, owner, weighted)

@@ -57,9 +57,9 @@ class CoordinateCapsules(GraphCapsules):
             # Every type casts the same coordinates, so they add up faster than the votes do.
             self._draw(self.coordinate_weight, self._initial_std() / math.sqrt(types))
 
-    def _children_and_weight(self, children: Tensor) -> tuple[Tensor, Tensor]:
+    def children_and_weight(self, children: Tensor) -> tuple[Tensor, Tensor]:
         # Join the last capsule to each other one and make the weight block-diagonal.
-        children, weight = super()._children_and_weight(children)
+        children, weight = super().children_and_weight(children)
         voters, position = children.split([self.in_capsules - 1, 1], 1)
         corner = F.pad(self.coordinate_weight.to(weight.dtype), (self.out_dim, 0, self.in_dim, 0))
         weight = F.pad(weight, (0, self.coordinate_weight.shape[2], 0, self.in_dim)) + corner

@@ -77,7 +77,7 @@ class DenseCapsules(RoutedCapsules):
         return parents, couplings
 
     def _votes(self, children: Tensor) -> Votes:
-        children, weight = self._children_and_weight(children)
+        children, weight = self.children_and_weight(children)
         batch, types = children.shape[0], weight.shape[0]
         rows = children.shape[1] // types
         size = types * self.out_capsules * self.out_dim

@@ -84,7 +84,7 @@ class GraphCapsules(RoutedCapsules):
         """The graph capsules and, on request, the couplings `[N, K, P]`."""
         check_shape("capsules", capsules, "N", self.in_capsules, self.in_dim)
         grouping = group_nodes(capsules, batch, ptr, num_graphs)
-        children, weight = self._children_and_weight(grouping.sort(capsules))
+        children, weight = self.children_and_weight(grouping.sort(capsules))
         votes = ImplicitVotes(children, weight, grouping.ptr, _POWERS[self.reduce])
         graphs, couplings = self._route(votes, capsules, return_couplings)
         return graphs, None if couplings is None else grouping.unsort(couplings)

@@ -59,8 +59,8 @@ class RoutedCapsules(nn.Module):
         types, parents, _, dim = self.weight.shape
         return self.routing.initial_std(types, self._rows, parents, dim) / self.child_length
 
-    def _children_and_weight(self, children: Tensor) -> tuple[Tensor, Tensor]:
-        """The children and the weight in float32 at least, as sums of many votes need."""
+    def children_and_weight(self, children: Tensor) -> tuple[Tensor, Tensor]:
+        """The two factors of the votes, in float32 at least, as sums of many votes need."""
         check_float("capsules", children)
         weight = self.weight
         if children.dtype == weight.dtype == torch.float32:

@@ -17,7 +17,7 @@ from capsgnn.layers import (
     capsule_length,
 )
 from capsgnn.layers.batching import Grouping, group_nodes
-from capsgnn.layers.checks import check_positive, check_shape
+from capsgnn.layers.checks import check_not_negative, check_positive, check_shape
 from capsgnn.layers.encoders.edges import Edges, warn_unused
 from capsgnn.layers.encoders.registry import Encoder
 from capsgnn.layers.losses import presence, smoothed_cross_entropy
@@ -134,8 +134,7 @@ class CapsGNN(nn.Module):
         check_positive(num_classes=num_classes)
         if task not in ("classification", "regression"):
             raise ValueError(f"task must be 'classification' or 'regression'; got {task!r}")
-        if not cross_entropy >= 0:
-            raise ValueError(f"cross_entropy must be 0 or more; got {cross_entropy}")
+        check_not_negative("cross_entropy", cross_entropy)
         rule = resolve_routing(routing, iterations)
         self.embedding = NodeEmbedding(
             in_channels,

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from torch import Tensor, nn
 
-from capsgnn.layers.checks import check_positive, check_shape
+from capsgnn.layers.checks import check_not_negative, check_positive, check_shape
 from capsgnn.layers.dense import DenseCapsules
 from capsgnn.layers.dropout import CapsuleDropout, check_probability
 from capsgnn.layers.losses import smoothed_cross_entropy
@@ -101,8 +101,7 @@ class CapsNet(nn.Module):
             primary_types = min(2 * num_classes, 16)
         check_positive(primary_types=primary_types, primary_dim=primary_dim)
         check_probability("capsule_dropout", capsule_dropout)
-        if not cross_entropy >= 0:
-            raise ValueError(f"cross_entropy must be 0 or more; got {cross_entropy}")
+        check_not_negative("cross_entropy", cross_entropy)
         if stem not in ("paper", "compact"):
             raise ValueError(f"stem must be 'paper' or 'compact'; got {stem!r}")
         self.image_shape, self.num_classes = check_image_shape(image_shape), num_classes
