@@ -118,7 +118,9 @@ def fit(
         cuda_graphs=settings.cuda_graphs and device.type == "cuda",
         validate=(lambda: judge(labels, validation_outputs())) if len(held) else None,
         sign=metrics.METRICS[metric].sign,
-        standard_error=partial(metrics.standard_error, metric, max(len(held), 1)),
+        standard_error=partial(
+            metrics.standard_error, metric, metrics.effective_rows(metric, truth[held])
+        ),
         weights=(~np.isnan(truth)).sum(axis=1) if labels.kind == "regression" else None,
         identity=identity,
     )

@@ -56,7 +56,24 @@ METRICS = {
 }
 
 
-def standard_error(metric: str, rows: int, score: float) -> float:
+def effective_rows(metric: str, truth: np.ndarray) -> float:
+    """How many rows the metric is as certain as: rare classes that count in full make it fewer.
+
+    >>> truth = np.array([0] * 90 + [1] * 10)
+    >>> effective_rows("accuracy", truth), round(effective_rows("roc_auc", truth))
+    (100, 36)
+    """
+    if METRICS[metric].takes == "values":
+        return max(len(truth), 1)
+    if metric == "accuracy":
+        return max(int((~np.isnan(truth)).sum()), 1)
+    found = [np.unique(c[~np.isnan(c)], return_counts=True)[1] for c in np.atleast_2d(truth.T)]
+    counts = [count for column in found if len(column) > 1 for count in column.tolist()]
+    # The variance of a mean of proportions, one for each class of each target.
+    return len(counts) ** 2 / sum(1 / count for count in counts) if counts else max(len(truth), 1)
+
+
+def standard_error(metric: str, rows: float, score: float) -> float:
     """Roughly, for a score on `rows` rows: as for a proportion or, of an error, a deviation."""
     if METRICS[metric].sign < 0:
         return score / math.sqrt(2 * rows)

@@ -6,7 +6,14 @@ import pytest
 from sklearn import metrics as sk
 
 from capsgnn.errors import InputError
-from capsgnn.training.metrics import check_metric, default_metric, official_scorer, score
+from capsgnn.training.metrics import (
+    check_metric,
+    default_metric,
+    effective_rows,
+    official_scorer,
+    score,
+    standard_error,
+)
 from tests.training.samples import random_graphs, with_targets
 
 
@@ -80,3 +87,21 @@ def test_ogb_sets_are_scored_by_its_evaluator_which_agrees_with_ours(name, metri
     assert official_scorer(examples, "f1") is None
     ours = score(metric, kind, truth, predicted)
     assert score(metric, kind, truth, predicted, official=official) == pytest.approx(ours)
+
+
+@pytest.mark.parametrize("metric", ["accuracy", "balanced_accuracy", "roc_auc"])
+@pytest.mark.parametrize("positives", [[20], [500], [15, 60, 300]])
+def test_the_standard_error_is_near_the_spread_of_scores_however_rare_a_class(metric, positives):
+    truth = (np.arange(1000)[:, None] < positives) * 1.0
+    truth[-100:, 1:] = np.nan
+    random = np.random.default_rng(0)
+    guesses = np.nan_to_num(truth) + random.normal(size=(100, *truth.shape))
+    scores = [score(metric, "multilabel", truth, guess) for guess in guesses]
+    error = standard_error(metric, effective_rows(metric, truth), np.mean(scores))
+    assert 0.55 < error / np.std(scores) < 1.8
+
+
+def test_effective_rows_are_all_rows_when_classes_are_even_or_the_score_is_undefined():
+    assert effective_rows("f1", np.arange(60) % 3) == pytest.approx(60)
+    assert effective_rows("roc_auc", np.zeros(7, int)) == 7
+    assert effective_rows("roc_auc", np.zeros((0, 2))) == 1
