@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from benchmarks.generated import random_batch
 from benchmarks.measure import apart, side_by_side
 from benchmarks.page import Row, versus
-from benchmarks.transcriptions import TRANSCRIPTIONS, squash
+from benchmarks.transcriptions import TRANSCRIPTIONS, residual, squash
 from capsgnn import layers
 from capsgnn.kernels.attention import attend
 from capsgnn.kernels.propagation import gcn_layers
@@ -50,6 +50,13 @@ def _graph_cases(graphs: int, nodes: int, device: str) -> Iterator[Case]:
         "NodeCapsules", "", size, node, data.x,
         lambda x: gcn_layers.__wrapped__(x, *node.parameters(), data.edge_index, None),
         partial(node, edge_index=data.edge_index),
+    )  # fmt: skip
+
+    wide = layers.NodeCapsules(7, 5, 4, 16, encoder="residual")
+    yield (
+        "NodeCapsules, residual", "", size, wide, data.x,
+        partial(residual, wide.encoder, edge_index=data.edge_index),
+        partial(wide, edge_index=data.edge_index),
     )  # fmt: skip
 
 

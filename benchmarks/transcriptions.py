@@ -1,4 +1,4 @@
-"""Each routing rule's equations on stored votes, in plain PyTorch.
+"""Each routing rule's equations on stored votes, and the residual encoder's, in plain PyTorch.
 
 `TRANSCRIPTIONS[name](layer, children, batch=None, num_graphs=None)` computes what a layer with that
 rule does, from its parameters and settings alone. It takes a `DenseCapsules` with children
@@ -146,3 +146,14 @@ TRANSCRIPTIONS = {
     equations.__name__.replace("_", "-"): functools.partial(transcribe, equations)
     for equations in (dynamic, leaky, kmeans, self_attention, em, learned, uniform)
 }
+
+
+def residual(stack, x, edge_index):
+    """What a `ResidualStack` does on undirected graphs whose edges carry nothing."""
+    source, target = edge_index
+    scale = (6 / torch.bincount(target, minlength=len(x)).clamp(min=6)).sqrt().unsqueeze(1)
+    h = stack.first(x)
+    for layer in stack.layers:
+        sums = scale * torch.zeros_like(h).index_add(0, target, (scale * h).index_select(0, source))
+        h = h + layer.output(layer.norm(layer.hidden(torch.cat([h, sums], 1))).relu())
+    return stack.last(h)

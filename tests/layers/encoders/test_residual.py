@@ -4,6 +4,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
+from benchmarks.transcriptions import residual
 from capsgnn.layers import NodeCapsules
 from capsgnn.layers.encoders.edges import Edges
 from capsgnn.layers.encoders.sampling import sample_neighbours
@@ -90,6 +91,12 @@ def test_values_and_gradients_match_the_equations(
     expected = with_gradients(reference, layer, x, edges, torch.float64)
     for a, b in zip(found, expected, strict=True):
         assert_near(a, b, tolerance)
+
+
+def test_the_benchmarks_time_the_same_equations():
+    x, edges = torch.randn(NODES, 5), random_edges(())
+    stack = build(edges).encoder
+    assert_near(residual(stack, x, edges.edge_index), plain(stack, x, edges), 1e-5)
 
 
 def test_sampling_by_layers_keeps_a_small_graph_whole():
