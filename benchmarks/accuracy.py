@@ -11,17 +11,20 @@ import argparse
 import json
 import os
 import shutil
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import clone
 
 import capsgnn
 from benchmarks import digits
-from benchmarks.comparisons import PooledClassifier, forest_score
+from benchmarks.comparisons import PooledClassifier, forest_score, morgan_counts, subtree_counts
 from benchmarks.page import DOCS, Row, place, table
 from benchmarks.records import CHECKPOINTS, RESULTS, save, saved
+from capsgnn.data import GraphSet
+from capsgnn.data.splits import choose_folds
 from capsgnn.evaluation import cross_validate
 from capsgnn.training import Run
 
@@ -32,21 +35,32 @@ RECIPES = {
     "paper": capsgnn.GraphClassifier(preset="paper"),
 }
 
-# Each set's splits, and the best published score on them. OGB sets have their own split.
+
+class Benchmark(NamedTuple):
+    """A set's splits, unless it has its own, and the scores that ours are set beside."""
+
+    splits: str | None
+    published: float
+    aim: float
+    ensemble_aim: float
+
+
 SETS = {
-    "NCI1": ("CHEMICAL/NCI1", "82.3"),
-    "ENZYMES": ("CHEMICAL/ENZYMES", "73.0"),
-    "PROTEINS": ("CHEMICAL/PROTEINS_full", "76.5"),
-    "DD": ("CHEMICAL/DD", "78.4"),
-    "IMDB-BINARY": ("COLLABORATIVE_DEGREE/IMDB-BINARY", "74.4"),
-    "IMDB-MULTI": ("COLLABORATIVE_DEGREE/IMDB-MULTI", "51.6"),
-    "COLLAB": ("COLLABORATIVE_DEGREE/COLLAB", "78.9"),
-    "REDDIT-BINARY": ("COLLABORATIVE_DEGREE/REDDIT-BINARY", "91.6"),
-    "ogbg-molhiv": (None, "80.9"),
-    "ogbg-molbace": (None, "79.2"),
+    "NCI1": Benchmark("CHEMICAL/NCI1", 82.3, 84, 87),
+    "ENZYMES": Benchmark("CHEMICAL/ENZYMES", 73.0, 70, 76),
+    "PROTEINS": Benchmark("CHEMICAL/PROTEINS_full", 76.5, 75, 77),
+    "DD": Benchmark("CHEMICAL/DD", 78.4, 78, 80),
+    "IMDB-BINARY": Benchmark("COLLABORATIVE_DEGREE/IMDB-BINARY", 74.4, 72.5, 75),
+    "IMDB-MULTI": Benchmark("COLLABORATIVE_DEGREE/IMDB-MULTI", 51.6, 49.5, 52),
+    "COLLAB": Benchmark("COLLABORATIVE_DEGREE/COLLAB", 78.9, 80, 83),
+    "REDDIT-BINARY": Benchmark("COLLABORATIVE_DEGREE/REDDIT-BINARY", 91.6, 90.5, 93),
+    "ogbg-molhiv": Benchmark(None, 80.9, 77.5, 81),
+    "ogbg-molbace": Benchmark(None, 79.2, 79, 84),
 }
 DEVELOPMENT = "NCI1", "ENZYMES", "PROTEINS", "IMDB-BINARY", "ogbg-molbace"
-HEADLINE = "Set", "capsgnn", "Sum pooling", "Best published"
+MOLECULES = "NCI1", "ogbg-molhiv", "ogbg-molbace"
+WITH_ATTRIBUTES = ("ENZYMES",)  # as in Errica et al.
+HEADLINE = "Set", "capsgnn", "Sum pooling", "Random forest", "Published"
 PAPER = {
     "MUTAG": "86.67 ± 6.88",
     "NCI1": "78.35 ± 1.55",
@@ -59,14 +73,28 @@ PAPER = {
 }
 
 
+def _read(name: str) -> GraphSet:
+    graphs = capsgnn.read_graphs(name)
+    if name in WITH_ATTRIBUTES:
+        return graphs
+    nodes = replace(graphs.nodes, numbers=graphs.nodes.numbers[:, :0], number_names=())
+    return replace(graphs, nodes=nodes)
+
+
 def score(recipe: str, name: str, jobs: int | None) -> list[dict[str, Any]]:
     """A record for each fold or, on an OGB set, for each of three seeds."""
-    data, graphs = Path(os.environ["CAPSGNN_DATA"]), capsgnn.read_graphs(name)
-    splits = None if recipe == "paper" else SETS[name][0]
+    data, graphs = Path(os.environ["CAPSGNN_DATA"]), _read(name)
+    splits = None if recipe == "paper" else SETS[name].splits
+    folds = data / "splits" / f"{splits}_splits.json" if splits else None
     seeds = range(3 if name.startswith("ogbg") else 1)
     if recipe == "forest":
         archive = data / "ogb" / f"{name.removeprefix('ogbg-mol')}.zip"
-        return [{"seed": seed, "score": forest_score(archive, graphs, seed)} for seed in seeds]
+        x = subtree_counts(graphs) if splits else morgan_counts(archive)
+        return [
+            {"seed": seed, "number": number, "score": forest_score(x, graphs, fold, seed)}
+            for seed in seeds
+            for number, fold in enumerate(choose_folds(graphs, folds, seed), 1)
+        ]
 
     folder, records = CHECKPOINTS / recipe / name, []
     folder.mkdir(parents=True, exist_ok=True)
@@ -74,7 +102,7 @@ def score(recipe: str, name: str, jobs: int | None) -> list[dict[str, Any]]:
         result = cross_validate(
             clone(RECIPES[recipe]).set_params(random_state=seed, device="cpu"),
             graphs,
-            folds=splits and data / "splits" / f"{splits}_splits.json",
+            folds=folds,
             jobs=jobs,
             run=Run(checkpoint=folder / f"seed-{seed}", resume=True),
         )
@@ -91,8 +119,17 @@ def score(recipe: str, name: str, jobs: int | None) -> list[dict[str, Any]]:
     return records
 
 
+def _scores(recipe: str, name: str) -> list[float]:
+    return [100 * fold["score"] for fold in saved(recipe, name).get("folds", [])]
+
+
+def _against(recipe: str, name: str, aim: float) -> str:
+    scores = _scores(recipe, name)
+    return f"{aim:g}" + (", missed" if scores and np.mean(scores) < aim - 1e-9 else "")
+
+
 def _accuracy(recipe: str, name: str) -> str:
-    scores = [100 * fold["score"] for fold in saved(recipe, name).get("folds", [])]
+    scores = _scores(recipe, name)
     return f"{np.mean(scores):.1f} ± {np.std(scores):.1f}" if scores else "not run"
 
 
@@ -111,15 +148,21 @@ def write_page() -> None:
             "Set": name + " (development)" * (name in DEVELOPMENT),
             "capsgnn": _accuracy("auto", name),
             "Sum pooling": _accuracy("pooled", name),
-            "Random forest": "" if splits else _accuracy("forest", name),
-            "Best published": published,
+            "Random forest": _accuracy("forest", name) if name in MOLECULES else "",
+            "Published": f"{benchmark.published:.1f}",
+            "Aim": _against("auto", name, benchmark.aim),
             **_cost("auto", name),
         }
-        for name, (splits, published) in SETS.items()
+        for name, benchmark in SETS.items()
     ]
     ensembles = [
-        {"Set": name, "Three models": _accuracy("ensemble", name), **_cost("ensemble", name)}
-        for name in SETS
+        {
+            "Set": name,
+            "Three models": _accuracy("ensemble", name),
+            "Aim": _against("ensemble", name, benchmark.ensemble_aim),
+            **_cost("ensemble", name),
+        }
+        for name, benchmark in SETS.items()
     ]
     paper = [
         {

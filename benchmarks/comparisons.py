@@ -3,23 +3,29 @@
 import functools
 import zipfile
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
+import networkx as nx
 import numpy as np
 import pandas as pd
 import torch
 import torch.nn.functional as F
 from sklearn.ensemble import RandomForestClassifier
-from sklearn.metrics import roc_auc_score
+from sklearn.feature_extraction import FeatureHasher
 from torch import Tensor, nn
 
 from capsgnn import GraphClassifier
 from capsgnn.data import GraphSet
-from capsgnn.data.splits import own_split
+from capsgnn.data.splits import Fold
+from capsgnn.estimators.rows import labelled
 from capsgnn.kernels.segments import segment_sum
 from capsgnn.layers.encoders.edges import Edges
 from capsgnn.models import CapsGNN
+from capsgnn.training import metrics
+
+FINGERPRINT_SIZE = 2048
 
 
 class Pooled(nn.Module):
@@ -54,8 +60,8 @@ class PooledClassifier(GraphClassifier):
     )
 
 
-def forest_score(archive: Path, graphs: GraphSet, seed: int) -> float:
-    """The test ROC-AUC of 500 trees on Morgan count fingerprints of radius 2, for an OGB set."""
+def morgan_counts(archive: Path) -> np.ndarray:
+    """Morgan count fingerprints of radius 2, for the molecules of an OGB set."""
     from rdkit import Chem
     from rdkit.Chem.rdFingerprintGenerator import GetMorganGenerator
 
@@ -64,14 +70,35 @@ def forest_score(archive: Path, graphs: GraphSet, seed: int) -> float:
         files.open(f"{archive.stem}/mapping/mol.csv.gz") as table,
     ):
         smiles = pd.read_csv(table, compression="gzip")["smiles"]
-    generator, rows = GetMorganGenerator(radius=2, fpSize=2048), []
+    generator, rows = GetMorganGenerator(radius=2, fpSize=FINGERPRINT_SIZE), []
     for text in smiles:
         molecule = Chem.MolFromSmiles(text)
         if molecule is None:  # a few of HIV's have valences that RDKit has come to refuse
             molecule = Chem.MolFromSmiles(text, sanitize=False)
             Chem.SanitizeMol(molecule, Chem.SANITIZE_ALL ^ Chem.SANITIZE_PROPERTIES)
         rows.append(generator.GetCountFingerprintAsNumPy(molecule))
-    x, y = np.array(rows, np.float32), graphs.targets.values[:, 0].astype(float)
-    train, _, test = own_split(graphs)
-    forest = RandomForestClassifier(500, random_state=seed).fit(x[train], y[train])
-    return float(roc_auc_score(y[test], forest.predict_proba(x[test])[:, 1]))
+    return np.array(rows, np.float32)
+
+
+def subtree_counts(graphs: GraphSet) -> np.ndarray:
+    """Hashed counts of labelled neighbourhoods up to radius 3, for molecules that lack SMILES."""
+
+    def subtrees(row: int) -> list[str]:
+        own = graphs[row]
+        labels = [str(code) for code in own.nodes.codes[:, 0]]
+        graph = nx.Graph(own.edge_index.T.tolist())
+        graph.add_nodes_from((node, {"label": label}) for node, label in enumerate(labels))
+        hashes = nx.weisfeiler_lehman_subgraph_hashes(graph, node_attr="label", iterations=3)
+        return [*labels, *chain(*hashes.values())]
+
+    hasher = FeatureHasher(FINGERPRINT_SIZE, input_type="string", alternate_sign=False)
+    return hasher.transform(map(subtrees, range(len(graphs)))).toarray().astype(np.float32)
+
+
+def forest_score(x: np.ndarray, graphs: GraphSet, fold: Fold, seed: int) -> float:
+    """The test score of 500 trees on the fingerprints `x` of a fold's training graphs."""
+    y = np.unique(labelled(graphs).values[:, 0], return_inverse=True)[1]
+    forest = RandomForestClassifier(500, random_state=seed)
+    forest.fit(x[fold.train].copy("F"), y[fold.train])  # trees read the table by column
+    metric = metrics.default_metric(graphs)
+    return metrics.score(metric, "classes", y[fold.test], forest.predict_proba(x[fold.test]))

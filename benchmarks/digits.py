@@ -1,7 +1,7 @@
 """Score the image presets on MNIST, and race the baseline CapsNet to 99% on validation data.
 
     python -m benchmarks.digits auto long paper
-    python -m benchmarks.digits race --patience 12
+    python -m benchmarks.digits race --patience 10
 
 Results are saved under results/digits. A scoring run that is stopped goes on from its checkpoint.
 """
@@ -101,7 +101,7 @@ class Referee:
 
 
 def race(mnist: ImageSet, patience: float) -> dict[str, Any]:
-    """Each racer's checks. The baseline is stopped at `patience` times our shortest time."""
+    """Each racer's checks. The baseline is stopped at `patience` times our longest time."""
     rows, held = holdout(mnist, 0)
     data = Images(mnist, mnist.targets.values[:, 0].astype(np.int64), CPU)
 
@@ -118,7 +118,7 @@ def race(mnist: ImageSet, patience: float) -> dict[str, Any]:
         return Watched(device="cpu", **parameters).fit(mnist[rows], validation=[]).model_
 
     checks = {name: timed(lambda r, p=given: ours(r, p)) for name, given in RACERS.items()}
-    limit = patience * min(each[-1]["seconds"] for each in checks.values())
+    limit = patience * max(each[-1]["seconds"] for each in checks.values())
     return {"checks": {**checks, BASELINE: timed(_train_baseline, limit)}}
 
 
