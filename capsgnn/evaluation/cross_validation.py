@@ -19,12 +19,11 @@ import numpy as np
 import torch.distributed as dist
 from sklearn.base import clone, is_regressor
 
-from capsgnn.data import ReadOptions, as_graphs, as_images
+from capsgnn.data import ReadOptions
 from capsgnn.data.sets import Examples
 from capsgnn.data.splits import Fold, choose_folds
-from capsgnn.data.structure import with_memo
 from capsgnn.errors import InputError
-from capsgnn.estimators import Estimator, ImageClassifier
+from capsgnn.estimators import Estimator
 from capsgnn.estimators.rows import labelled
 from capsgnn.evaluation.folds import FoldResult, FoldRunner
 from capsgnn.evaluation.workers import share_out, start_workers
@@ -129,9 +128,7 @@ def cross_validate(
 
 def _read(estimator: Estimator, data: Any, y: Any) -> Examples:
     options = ReadOptions(task="regression" if is_regressor(estimator) else None)
-    if isinstance(estimator, ImageClassifier):
-        return as_images(data, y, options)
-    return with_memo(as_graphs(data, y, options))
+    return estimator._family.read(data, y, options)
 
 
 def _run_folds(
