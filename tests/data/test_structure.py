@@ -37,7 +37,7 @@ def undirected_graphs():
 @pytest.mark.parametrize("threads", [1, 3])
 @pytest.mark.parametrize("make", [undirected_graphs, lambda: random_graphs(SIZES)])
 def test_structure_is_that_of_dense_matrix_powers(make, threads, monkeypatch):
-    monkeypatch.setattr(launch, "_WORK_PER_THREAD", 1)
+    monkeypatch.setattr(launch, "_THREAD_COST", 1)
     monkeypatch.setattr(torch, "get_num_threads", lambda: threads)
     graphs = make()
     expected = np.concatenate([dense_structure(graphs[row]) for row in range(len(graphs))])

@@ -29,7 +29,7 @@ graph_sizes = st.lists(st.sampled_from([0, 1, 2, 3, 4, 5, 31, 128, 131]), min_si
 def threads(request):
     """Share out even the smallest job."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(launch, "_WORK_PER_THREAD", 1)
+        patch.setattr(launch, "_THREAD_COST", 1)
         patch.setattr(torch, "get_num_threads", lambda: request.param)
         yield
 

@@ -1,4 +1,5 @@
 import multiprocessing
+import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -8,13 +9,17 @@ import pytest
 import torch
 
 from capsgnn.kernels.cpu import launch, squash, vector
+from capsgnn.kernels.cpu.threads import run_shares
 from capsgnn.layers import GraphCapsules
 
 
 @pytest.fixture
 def threaded(monkeypatch):
-    monkeypatch.setattr(launch, "_WORK_PER_THREAD", 1)
-    monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
+    monkeypatch.setattr(launch, "_THREAD_COST", 1)
+    before = torch.get_num_threads()
+    torch.set_num_threads(2)
+    yield
+    torch.set_num_threads(before)
 
 
 @pytest.mark.parametrize("threads", [1, 2])
@@ -31,6 +36,24 @@ def test_kernels_use_as_many_threads_as_torch(threads):
     finally:
         torch.set_num_threads(before)
     assert (len(seen), total[0]) == (threads, 5050)
+
+
+@pytest.mark.parametrize("count", [1, 2, 5])
+def test_every_share_runs_once(threaded, count):
+    done = []
+    run_shares(done.append, count)
+    assert sorted(done) == list(range(count))
+
+
+@pytest.mark.parametrize("failing", [0, 1])
+def test_an_error_on_any_thread_reaches_the_caller(threaded, failing):
+    with pytest.raises(ZeroDivisionError):
+        run_shares(lambda share: 1 / (share - failing), 2)
+
+
+def test_an_interrupt_during_a_kernel_is_not_lost(threaded):
+    with pytest.raises(KeyboardInterrupt):
+        run_shares(lambda share: share or signal.raise_signal(signal.SIGINT), 2)
 
 
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")

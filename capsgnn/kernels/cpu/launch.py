@@ -1,32 +1,26 @@
 """Runs a kernel on as many threads as torch uses.
 
-Kernels release the GIL and run on a plain thread pool. Numba's own threading layers abort the
-process after a fork (OpenMP) or when two threads call at once (workqueue).
+Kernels release the GIL, and each thread calls one on a range. Numba's own threading layers abort
+the process after a fork (OpenMP) or when two threads call at once (workqueue).
 """
 
 import ctypes
 import functools
 import math
-import os
 import threading
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 import torch
 
+from capsgnn.kernels.cpu.threads import run_shares
+
 Array = np.ndarray[Any, np.dtype[Any]]
 
-# In multiply-adds, about a millisecond. Less does not pay, because the threads of torch keep
-# spinning on the other cores for a while after each of its own operations.
-_WORK_PER_THREAD = 12_000_000
+# In multiply-adds. Threads take turns at the Python that comes before and after their kernels.
+_THREAD_COST = 1_500_000
+_SMALL_JOB = 24_000_000  # keeps its scratch
 _SMALL = 8192
-
-
-@functools.cache
-def _pool(process: int) -> ThreadPoolExecutor:
-    """One pool a process, because a forked child inherits no threads."""
-    return ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="capsgnn")
 
 
 def empty(*shape: int) -> Array:
@@ -57,8 +51,8 @@ def _kept_scratch(thread: int, shapes: tuple[tuple[int, ...], ...]) -> list[Arra
 
 
 def thread_count(work: int) -> int:
-    """How many threads a job of this many multiply-adds can use."""
-    return min(torch.get_num_threads(), work // _WORK_PER_THREAD)
+    """The number of threads for which `work / threads + threads * _THREAD_COST` is least."""
+    return min(torch.get_num_threads(), math.isqrt(int(work) // _THREAD_COST))
 
 
 def launch(
@@ -78,25 +72,23 @@ def launch(
         scratch: Shapes of working arrays, made for each thread.
     """
     count = items if isinstance(items, int) else len(items) - 1
-    if work < 2 * _WORK_PER_THREAD:
-        return kernel(0, count, *arguments, *_kept_scratch(threading.get_ident(), scratch))
-
-    def run(start: int, stop: int, own: dict[int, Array]) -> dict[int, Array]:
-        mine = [own.get(id(argument), argument) for argument in arguments]
-        kernel(start, stop, *mine, *map(aligned, scratch))
-        return own
-
-    def run_apart(start: int, stop: int) -> dict[int, Array]:
-        return run(start, stop, {id(total): zeros(*total.shape) for total in totals})
-
     threads = min(thread_count(work), count)
     if threads < 2:
+        if work < _SMALL_JOB:
+            return kernel(0, count, *arguments, *_kept_scratch(threading.get_ident(), scratch))
         return kernel(0, count, *arguments, *map(aligned, scratch))
-    shares = np.arange(1, threads) / threads
-    cuts = shares * count if isinstance(items, int) else items.searchsorted(shares * items[-1])
-    ends = [*map(int, cuts), count]
-    others = _pool(os.getpid()).map(run_apart, ends[:-1], ends[1:])
-    run(0, ends[0], {})
-    for own in others:
+
+    if isinstance(items, int):
+        cuts = [count * share // threads for share in range(threads + 1)]
+    else:
+        cuts = [0, *items.searchsorted(np.arange(1, threads) / threads * items[-1]).tolist(), count]
+    # All is prepared here, because the threads would take turns at it, waking each other.
+    apart = [{id(total): zeros(*total.shape) for total in totals} for _ in range(1, threads)]
+    given = [
+        [*[own.get(id(argument), argument) for argument in arguments], *map(aligned, scratch)]
+        for own in [{}, *apart]
+    ]
+    run_shares(lambda share: kernel(cuts[share], cuts[share + 1], *given[share]), threads)
+    for own in apart:
         for total in totals:
             total += own[id(total)]

@@ -4,27 +4,21 @@ from typing import Any
 
 import numpy as np
 
-from capsgnn.kernels.cpu.launch import Array, empty, launch, zeros
+from capsgnn.kernels.cpu.launch import Array, empty, launch
 from capsgnn.kernels.cpu.segments import missing_node
 from capsgnn.kernels.cpu.vector import LANES, inlined, kernel, load, store
+
+_COST = 8  # of a value that is fetched from afar, in multiply-adds
 
 
 def _along_edges(lanes: int) -> Any:
     @inlined
     def send(
-        h: Array,
-        gates: Array,
-        weights: Array,
-        out: Array,
-        e: int,
-        a: int,
-        b: int,
-        j: int,
-        stop: int,
+        h: Array, gates: Array, weights: Array, out: Array, e: int, a: int, b: int, j: int
     ) -> int:
         """`out[b] += h[a] * gates[e] * weights[e]` for whole vectors; returns the next column."""
         weight = load(weights, (e,), 1)
-        while j + lanes <= stop:
+        while j + lanes <= h.shape[1]:
             message = load(h, (a, j), lanes)
             if gates.shape[1]:
                 message = message * load(gates, (e, j), lanes)
@@ -51,12 +45,12 @@ def _sum(
     start: int, stop: int,
     h: Array, gates: Array, weights: Array, sources: Array, targets: Array, out: Array,
 ) -> None:  # fmt: skip
-    """Threads share out the columns, a vector at a time."""
-    first, last = start * LANES, min(stop * LANES, h.shape[1])
+    """Each thread reads all the edges, and follows those that end in its own nodes."""
+    out[start:stop] = 0.0
     for e in range(len(sources)):
-        a, b = np.uint64(sources[e]), np.uint64(targets[e])
-        rest = _send(h, gates, weights, out, e, a, b, first, last)
-        _send_one(h, gates, weights, out, e, a, b, rest, last)
+        if start <= targets[e] < stop:
+            a, b = np.uint64(sources[e]), np.uint64(targets[e])
+            _send_one(h, gates, weights, out, e, a, b, _send(h, gates, weights, out, e, a, b, 0))
 
 
 @kernel
@@ -69,8 +63,8 @@ def _gate_gradients(
 
 
 def _spread(h: Array, gates: Array, weights: Array, sources: Array, targets: Array) -> Array:
-    out, vectors = zeros(*h.shape), -(-h.shape[1] // LANES)
-    launch(_sum, vectors, len(sources) * h.shape[1], h, gates, weights, sources, targets, out)
+    out, work = empty(*h.shape), _COST * len(sources) * h.shape[1]
+    launch(_sum, len(h), work, h, gates, weights, sources, targets, out)
     return out
 
 
@@ -91,7 +85,7 @@ def forward(h: Array, gates: Array, weights: Array, edges: Array) -> Array:
 def backward(
     gradient: Array, output: Array, h: Array, gates: Array, weights: Array, edges: Array
 ) -> tuple[Array, Array]:
-    dgates = empty(*gates.shape)
+    dgates, work = empty(*gates.shape), _COST * gates.size
     if gates.size:
-        launch(_gate_gradients, len(gates), gates.size, h, gradient, weights, edges, dgates)
+        launch(_gate_gradients, len(gates), work, h, gradient, weights, edges, dgates)
     return _spread(gradient, gates, weights, edges[1], edges[0]), dgates
