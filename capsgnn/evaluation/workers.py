@@ -115,7 +115,7 @@ def _serve(pipe: Connection, work: Work | None) -> None:
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     with suppress(EOFError, ConnectionError):
         threading.Thread(target=_exit_with_parent, daemon=True).start()
-        # OpenMP's thread pool does not survive a fork, and one thread never asks for it.
+        # The workers share the cores, and one thread never waits for a pool lost in the fork.
         torch.set_num_threads(1)
         outbox: Any = SimpleNamespace(put_nowait=lambda record: pipe.send(("log", record)))
         log = logging.getLogger("capsgnn")

@@ -3,12 +3,11 @@ from dataclasses import replace
 import networkx as nx
 import numpy as np
 import pytest
-import torch
 
 from capsgnn.data import as_graphs
 from capsgnn.data.structure import structure, with_logarithms
-from capsgnn.kernels.cpu import launch
 from capsgnn.kernels.cpu.walks import MOST_NODES
+from tests.threads import sharing_every_job
 from tests.training.samples import random_graphs
 
 SIZES = [0, 1, 2, 15, 0, 16, 17, 31, 32, 33, 70, 0]
@@ -36,14 +35,13 @@ def undirected_graphs():
 
 @pytest.mark.parametrize("threads", [1, 3])
 @pytest.mark.parametrize("make", [undirected_graphs, lambda: random_graphs(SIZES)])
-def test_structure_is_that_of_dense_matrix_powers(make, threads, monkeypatch):
-    monkeypatch.setattr(launch, "_THREAD_COST", 1)
-    monkeypatch.setattr(torch, "get_num_threads", lambda: threads)
+def test_structure_is_that_of_dense_matrix_powers(make, threads):
     graphs = make()
     expected = np.concatenate([dense_structure(graphs[row]) for row in range(len(graphs))])
     has_loops = (graphs.edge_index[0] == graphs.edge_index[1]).any()
     assert (has_loops, (expected[:, 0] == 0).any()) == (True, True)
-    np.testing.assert_allclose(structure(graphs), expected, atol=1e-5)
+    with sharing_every_job(threads):
+        np.testing.assert_allclose(structure(graphs), expected, atol=1e-5)
 
 
 def test_empty_graphs_and_lone_nodes_have_only_a_size():

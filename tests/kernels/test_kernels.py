@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from capsgnn.kernels.attention import attend
-from capsgnn.kernels.cpu import launch, routing
+from capsgnn.kernels.cpu import routing
 from capsgnn.kernels.embedding import degree_codes, embed
 from capsgnn.kernels.margin import margin
 from capsgnn.kernels.messages import sum_messages
@@ -19,6 +19,7 @@ from capsgnn.kernels.routing import pool_votes
 from capsgnn.kernels.segments import segment_sum
 from capsgnn.kernels.squash import squash
 from tests.compare import assert_near, assert_same_function, offsets
+from tests.threads import sharing_every_job
 
 # Around the vector widths, the four-row blocks and the 128-row tiles.
 widths = st.sampled_from([1, 2, 3, 7, 8, 9, 16, 17, 24, 33])
@@ -27,10 +28,7 @@ graph_sizes = st.lists(st.sampled_from([0, 1, 2, 3, 4, 5, 31, 128, 131]), min_si
 
 @pytest.fixture(scope="module", autouse=True, params=[1, 3], ids="{} threads".format)
 def threads(request):
-    """Share out even the smallest job."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(launch, "_THREAD_COST", 1)
-        patch.setattr(torch, "get_num_threads", lambda: request.param)
+    with sharing_every_job(request.param):
         yield
 
 

@@ -1,5 +1,6 @@
 import multiprocessing
 import signal
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -11,30 +12,26 @@ import torch
 from capsgnn.kernels.cpu import launch, squash, vector
 from capsgnn.kernels.cpu.threads import run_shares
 from capsgnn.layers import GraphCapsules
+from tests.threads import sharing_every_job
 
 
 @pytest.fixture
-def threaded(monkeypatch):
-    monkeypatch.setattr(launch, "_THREAD_COST", 1)
-    before = torch.get_num_threads()
-    torch.set_num_threads(2)
-    yield
-    torch.set_num_threads(before)
+def threaded():
+    with sharing_every_job(2):
+        yield
 
 
 @pytest.mark.parametrize("threads", [1, 2])
 def test_kernels_use_as_many_threads_as_torch(threads):
-    before, seen, total = torch.get_num_threads(), set(), launch.zeros(1)
+    seen, total, together = set(), launch.zeros(1), threading.Barrier(threads)
 
     def kernel(start, stop, total):
+        together.wait(60)
         seen.add(threading.get_ident())
         total += sum(range(start, stop))
 
-    torch.set_num_threads(threads)
-    try:
+    with sharing_every_job(threads):
         launch.launch(kernel, 101, 10**9, total, totals=(total,))
-    finally:
-        torch.set_num_threads(before)
     assert (len(seen), total[0]) == (threads, 5050)
 
 
@@ -51,18 +48,42 @@ def test_an_error_on_any_thread_reaches_the_caller(threaded, failing):
         run_shares(lambda share: 1 / (share - failing), 2)
 
 
-def test_an_interrupt_during_a_kernel_is_not_lost(threaded):
-    with pytest.raises(KeyboardInterrupt):
-        run_shares(lambda share: share or signal.raise_signal(signal.SIGINT), 2)
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="no timer signals")
+def test_what_a_signal_handler_raises_reaches_the_caller(threaded):
+    """Whenever the signal comes. A plain callback would lose it on entry."""
+    fired = []
+
+    def leave(number, frame):
+        fired.append(number)
+        raise SystemExit
+
+    def work_until_signalled():
+        signal.setitimer(signal.ITIMER_PROF, 1e-4)
+        while not fired:
+            run_shares(abs, 2)
+
+    before = signal.signal(signal.SIGPROF, leave)
+    try:
+        for _ in range(50):
+            fired.clear()
+            with pytest.raises(SystemExit):
+                work_until_signalled()
+    finally:
+        signal.signal(signal.SIGPROF, before)
+
+
+def kernel_and_torch(s):
+    return squash.forward(s), torch.ones(10**6).sum().item()
 
 
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
-@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="no fork")
-def test_a_forked_worker_runs_kernels_after_its_parent_has(threaded):
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks safely")
+def test_both_sides_of_a_fork_use_threads_after_the_parent_has(threaded):
     s = torch.randn(50, 8).numpy()
-    expected = squash.forward(s)
+    expected = kernel_and_torch(s)
     with multiprocessing.get_context("fork").Pool(1) as pool:
-        np.testing.assert_array_equal(pool.apply_async(squash.forward, [s]).get(60), expected)
+        np.testing.assert_equal(pool.apply_async(kernel_and_torch, [s]).get(60), expected)
+    np.testing.assert_equal(kernel_and_torch(s), expected)
 
 
 def test_several_threads_can_call_at_once(threaded):

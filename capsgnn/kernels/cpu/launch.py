@@ -18,7 +18,7 @@ from capsgnn.kernels.cpu.threads import run_shares
 Array = np.ndarray[Any, np.dtype[Any]]
 
 # In multiply-adds. Threads take turns at the Python that comes before and after their kernels.
-_THREAD_COST = 1_500_000
+_THREAD_COST = 3_000_000
 _SMALL_JOB = 24_000_000  # keeps its scratch
 _SMALL = 8192
 
@@ -51,7 +51,7 @@ def _kept_scratch(thread: int, shapes: tuple[tuple[int, ...], ...]) -> list[Arra
 
 
 def thread_count(work: int) -> int:
-    """The number of threads for which `work / threads + threads * _THREAD_COST` is least."""
+    """About the number for which `work / threads + threads * _THREAD_COST` is least."""
     return min(torch.get_num_threads(), math.isqrt(int(work) // _THREAD_COST))
 
 

@@ -8,43 +8,31 @@ import ctypes
 import functools
 import os
 import sys
-from collections.abc import Callable
-from ctypes import c_int64, py_object
-from typing import Any
+from collections.abc import Callable, Iterator
+from ctypes import c_int64
+from itertools import repeat
 
 import torch
 
-_Callback = ctypes.CFUNCTYPE(None, c_int64, c_int64, py_object)
-_lost_in_fork = False
-
-
-def _note_fork() -> None:
-    """A forked child inherits no threads, and OpenMP would wait for its parent's forever."""
-    global _lost_in_fork
-    _lost_in_fork |= torch.get_num_threads() > 1
-
-
-if sys.platform != "win32":
-    os.register_at_fork(after_in_child=_note_fork)
+_PAUSE_SOFT = 1  # of OpenMP's `omp_pause_resource_t`
+_Callback = ctypes.CFUNCTYPE(None)  # torch passes three arguments, which C lets a callee ignore
 
 
 @functools.cache
-def _parallel_for() -> Any:
+def _torch() -> ctypes.CDLL:
     # Only Windows does not look for a symbol in the libraries that a module links to.
-    library = ctypes.CDLL("torch_cpu.dll" if sys.platform == "win32" else torch._C.__file__)
-    signature = ctypes.CFUNCTYPE(ctypes.c_int32, c_int64, c_int64, c_int64, _Callback, py_object)
-    return signature(("torch_parallel_for", library))
+    return ctypes.CDLL("torch_cpu.dll" if sys.platform == "win32" else torch._C.__file__)
 
 
-@_Callback
-def _run(start: int, stop: int, context: Any) -> None:
-    function, failures = context
-    for share in range(start, stop):
-        try:
-            function(share)
-            del failures[share]
-        except BaseException as error:  # ctypes would print it and go on
-            failures[share] = error
+def _stop_threads() -> None:
+    """A forked child would wait forever for GNU OpenMP's threads. They start again on demand."""
+    # A process on one thread may be such a child, and would wait here instead.
+    if torch.get_num_threads() > 1:
+        _torch().omp_pause_resource_all(_PAUSE_SOFT)
+
+
+if sys.platform == "linux" and torch.backends.openmp.is_available():
+    os.register_at_fork(before=_stop_threads)
 
 
 def run_shares(function: Callable[[int], None], count: int) -> None:
@@ -52,13 +40,24 @@ def run_shares(function: Callable[[int], None], count: int) -> None:
 
     The calls overlap only while they release the GIL.
     """
-    if _lost_in_fork:
-        for share in range(count):
-            function(share)
-        return
-    # A share goes unreported only if an interrupt comes just as `_run` is entered.
-    failures: dict[int, Any] = dict.fromkeys(range(count), KeyboardInterrupt)
-    if _parallel_for()(0, count, 1, _run, (function, failures)):
+    shares = iter(range(count))
+    errors: list[BaseException] = []
+
+    def work() -> Iterator[None]:
+        try:
+            yield
+            for share in shares:
+                function(share)
+        except BaseException as error:
+            errors.append(error)
+
+    # ctypes drops what a callback raises, and a signal's handler can raise as any Python function
+    # is entered. So each thread calls only built-ins, which resume a generator inside its `try`.
+    workers = [work() for _ in range(count)]
+    for worker in workers:
+        next(worker)
+    resume = _Callback(map(next, workers, repeat(None)).__next__)
+    if _torch().torch_parallel_for(c_int64(0), c_int64(count), c_int64(1), resume, None):
         raise RuntimeError("torch could not start its threads")
-    if failures:
-        raise failures[min(failures)]
+    if errors:
+        raise errors[0]
