@@ -7,12 +7,17 @@ from capsgnn.kernels.cpu import launch
 
 
 @contextmanager
-def sharing_every_job(threads):
-    """Run even the smallest job on this many threads."""
+def torch_threads(count):
     before = torch.get_num_threads()
-    torch.set_num_threads(threads)
+    torch.set_num_threads(count)
     try:
-        with patch.object(launch, "_THREAD_COST", 1):
-            yield
+        yield
     finally:
         torch.set_num_threads(before)
+
+
+@contextmanager
+def sharing_every_job(threads):
+    """Run even the smallest job on this many threads."""
+    with torch_threads(threads), patch.object(launch, "_THREAD_COST", 1):
+        yield
