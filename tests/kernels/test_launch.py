@@ -1,7 +1,9 @@
+import gc
 import multiprocessing
 import signal
 import sys
 import threading
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numba
@@ -40,6 +42,20 @@ def test_every_share_runs_once(threaded, count):
     done = []
     run_shares(done.append, count)
     assert sorted(done) == list(range(count))
+
+
+def test_spare_workers_keep_nothing_alive(threaded):
+    def function(share):
+        pass
+
+    kept = weakref.ref(function)
+    gc.disable()
+    try:
+        run_shares(function, 5)
+        del function
+        assert kept() is None
+    finally:
+        gc.enable()
 
 
 @pytest.mark.parametrize("failing", [0, 1])

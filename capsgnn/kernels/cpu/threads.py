@@ -48,6 +48,8 @@ def run_shares(function: Callable[[int], None], count: int) -> None:
             yield
             for share in shares:
                 function(share)
+        except GeneratorExit:
+            pass  # torch had fewer threads than shares
         except BaseException as error:
             errors.append(error)
 
