@@ -133,31 +133,35 @@ def _accuracy(recipe: str, name: str) -> str:
     return f"{np.mean(scores):.1f} ± {np.std(scores):.1f}" if scores else "not run"
 
 
-def _cost(recipe: str, name: str) -> Row:
-    record = saved(recipe, name)
-    minutes = sum(fold["seconds"] for fold in record.get("folds", [])) / 60
+def _marked(name: str) -> str:
+    return name + " (development)" * (name in DEVELOPMENT)
+
+
+def _cost(recipe: str, name: str, beside: tuple[str, ...] = ()) -> Row:
+    """The recipe's time, and the most scorings of it or of a recipe `beside` it in the row."""
+    minutes = sum(fold["seconds"] for fold in saved(recipe, name).get("folds", [])) / 60
     return {
         "Core-minutes": f"{minutes:.1f}" if minutes else "",
-        "Times scored": record.get("times_scored", 0),
+        "Times scored": max(saved(each, name).get("times_scored", 0) for each in (recipe, *beside)),
     }
 
 
 def write_page() -> None:
     default = [
         {
-            "Set": name + " (development)" * (name in DEVELOPMENT),
+            "Set": _marked(name),
             "capsgnn": _accuracy("auto", name),
             "Sum pooling": _accuracy("pooled", name),
             "Random forest": _accuracy("forest", name) if name in MOLECULES else "",
             "Published": f"{benchmark.published:.1f}",
             "Aim": _against("auto", name, benchmark.aim),
-            **_cost("auto", name),
+            **_cost("auto", name, beside=("pooled", "forest")),
         }
         for name, benchmark in SETS.items()
     ]
     ensembles = [
         {
-            "Set": name,
+            "Set": _marked(name),
             "Three models": _accuracy("ensemble", name),
             "Aim": _against("ensemble", name, benchmark.ensemble_aim),
             **_cost("ensemble", name),

@@ -12,7 +12,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -34,11 +34,19 @@ GROUP = "digits"
 CHECKPOINTS = records.CHECKPOINTS / GROUP
 CPU = torch.device("cpu")
 
-# The estimator's parameters, and the published error.
-RUNS: dict[str, tuple[dict[str, Any], str]] = {
-    "auto": ({}, ""),
-    "long": ({"epochs": 72}, ""),
-    "paper": ({"preset": "paper"}, "0.25%"),
+
+class Recipe(NamedTuple):
+    """The estimator's parameters, and the errors that its own is set beside."""
+
+    parameters: dict[str, Any]
+    aim: float | None = None
+    published: str = ""
+
+
+RUNS = {
+    "auto": Recipe({}, 0.0040),
+    "long": Recipe({"epochs": 72}),
+    "paper": Recipe({"preset": "paper"}, 0.0045, "0.25%"),
 }
 RACERS = {"`auto`, `--epochs 2`": {"epochs": 2}, "`auto`": {}}
 BASELINE = "Baseline CapsNet"
@@ -48,7 +56,7 @@ CHECKS_PER_EPOCH = 8
 
 def score(name: str, mnist: ImageSet, epochs: int | None) -> dict[str, Any]:
     """Train one model, and score it on the test images. The seconds include validation."""
-    model = capsgnn.ImageClassifier(device="cpu", **RUNS[name][0])
+    model = capsgnn.ImageClassifier(device="cpu", **RUNS[name].parameters)
     model.epochs = epochs or model.epochs
     CHECKPOINTS.mkdir(parents=True, exist_ok=True)
     model.fit(mnist, run=Run(CHECKPOINTS / name, resume=True, log_dir=CHECKPOINTS / f"{name}-log"))
@@ -140,13 +148,14 @@ def _train_baseline(referee: Referee) -> nn.Module:
 
 
 def _score_row(name: str) -> Row:
-    run, published = records.saved(GROUP, name), RUNS[name][1]
+    run, (_, aim, published) = records.saved(GROUP, name), RUNS[name]
     if not run:
         return {"Run": f"`{name}`", "Test error": "not run", "Published": published}
     return {
         "Run": f"`{name}`",
         "Test error": f"{run['test_error']:.2%}",
         "Published": published,
+        "Aim": "" if aim is None else f"{aim:.2%}" + ", missed" * (run["test_error"] > aim),
         "Validation error": f"{run['validation_error']:.2%}",
         "Epochs": run["epochs"],
         "Minutes": f"{run['seconds'] / 60:.1f}",
