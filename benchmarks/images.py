@@ -11,11 +11,14 @@ from benchmarks.measure import added_memory, apart, side_by_side
 from benchmarks.page import Row, size, versus
 from capsgnn.models import CapsNet
 
+TRAINED_DENSITY = 0.03  # the share of the first feature maps that is not zero
+
 
 def training_step(
     model: Any, device: str, shape: tuple[int, ...] = (128, 1, 28, 28), bf16: bool = False
 ) -> Callable[[], None]:
-    optimizer = torch.optim.Adam(model.parameters(), 1e-3, fused=True)
+    # The same work as at any other rate, and the maps stay as dense as they are.
+    optimizer = torch.optim.Adam(model.parameters(), 0.0, fused=True)
     images, labels = torch.rand(shape, device=device), torch.randint(10, shape[:1], device=device)
 
     def step() -> None:
@@ -38,29 +41,44 @@ def _prediction(model: Any, device: str, bf16: bool = False) -> Callable[[], Non
     return predict
 
 
+@torch.no_grad()
+def _capsnet(sparse: bool) -> CapsNet:
+    """A new network or, by a lower bias, one whose maps are as sparse as after training."""
+    net = CapsNet((1, 28, 28), 10)
+    if sparse:
+        net.conv.bias -= net.conv(torch.rand(8, 1, 28, 28)).quantile(1 - TRAINED_DENSITY)
+    return net
+
+
 def measure(device: str) -> dict[str, list[Row]]:
     def plain(job: Any) -> Callable[[], None]:
         return job(torch_capsnet.CapsNet().to(device, memory_format=torch.channels_last), device)
 
-    def ours(job: Any, bf16: bool) -> Callable[[], None]:
-        return job(CapsNet((1, 28, 28), 10).to(device), device, bf16=bf16)
+    def ours(job: Any, bf16: bool, sparse: bool) -> Callable[[], None]:
+        return job(_capsnet(sparse).to(device), device, bf16=bf16)
 
-    def row(job: Any, bf16: bool) -> Row:
+    def row(job: Any, bf16: bool, sparse: bool) -> Row:
         def memory(make: Callable[[], Callable[[], None]]) -> str:
             return size(apart(lambda: added_memory(make(), device))[1])
 
-        times = apart(lambda: side_by_side(plain(job), ours(job, bf16), rounds=7))
+        times = apart(lambda: side_by_side(plain(job), ours(job, bf16, sparse), rounds=7))
         return {
             **versus(*times),
             "Baseline's memory": memory(partial(plain, job)),
-            "Memory": memory(partial(ours, job, bf16)),
+            "Memory": memory(partial(ours, job, bf16, sparse)),
         }
 
     has_bf16 = device != "cpu" or torch.cpu._is_avx512_bf16_supported()
     return {
         "capsnet": [
-            {"Job": name, "Precision": "bf16" if bf16 else "fp32", **row(job, bf16)}
+            {
+                "Job": name,
+                "Maps": "sparse" if sparse else "dense",
+                "Precision": "bf16" if bf16 else "fp32",
+                **row(job, bf16, sparse),
+            }
             for bf16 in (False, True)[: 1 + has_bf16]
             for name, job in (("Training step", training_step), ("Prediction", _prediction))
+            for sparse in (False, True)
         ]
     }

@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor, nn
 
-from capsgnn.kernels.spectral import conv2d
+from capsgnn.kernels import sparse_maps, spectral
 from capsgnn.layers.checks import check_positive, check_shape
 from capsgnn.layers.squash import squash
 from capsgnn.layers.windows import Window
@@ -25,6 +25,8 @@ class PrimaryCapsules(nn.Module):
         kernel_size: One number, or height and width.
         stride: Likewise. There is no padding.
         input_scale: The typical root mean square of the maps, which sets the initial weights.
+        rectified: Whether the maps come straight from a ReLU, which passes on no gradient at its
+            zeros. The CPU then skips the zeros when there are enough, and gives them no gradient.
 
     Examples:
         >>> layer = PrimaryCapsules(16, 32, 8, kernel_size=9, stride=2)
@@ -41,6 +43,7 @@ class PrimaryCapsules(nn.Module):
         stride: int | tuple[int, int],
         *,
         input_scale: float = 1.0,
+        rectified: bool = False,
     ) -> None:
         super().__init__()
         check_positive(in_channels=in_channels, num_types=num_types, dim=dim)
@@ -48,6 +51,7 @@ class PrimaryCapsules(nn.Module):
             raise ValueError(f"input_scale must be positive; got {input_scale}")
         self.in_channels, self.num_types, self.dim = in_channels, num_types, dim
         self.window, self.input_scale = Window.of(kernel_size, stride), input_scale
+        self.rectified = rectified
         self.weight = nn.Parameter(torch.empty(num_types * dim, in_channels, *self.window.size))
         self.bias = nn.Parameter(torch.empty(num_types * dim))
         self.reset_parameters()
@@ -66,6 +70,7 @@ class PrimaryCapsules(nn.Module):
         """The capsules by position, `[B, rows, columns, num_types, dim]`, for `ConvCapsules`."""
         check_shape("maps", maps, "B", self.in_channels, "H", "W")
         self.window.check("maps", *maps.shape[2:])
+        conv2d = sparse_maps.conv2d if self.rectified else spectral.conv2d
         sums = conv2d(maps, self.weight, self.bias, self.window.stride).permute(0, 2, 3, 1)
         return squash(sums.unflatten(3, (self.num_types, self.dim)))
 

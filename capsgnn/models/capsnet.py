@@ -117,8 +117,9 @@ class CapsNet(nn.Module):
             filters, height, width = self.stem.out_shape
             kernel, stride = (min(height, 3), min(width, 3)), 1
         self.primary = PrimaryCapsules(
-            filters, primary_types, primary_dim, kernel, stride, input_scale=FEATURE_SCALE
-        )
+            filters, primary_types, primary_dim, kernel, stride,
+            input_scale=FEATURE_SCALE, rectified=self.stem is None,
+        )  # fmt: skip
         self.dropout = CapsuleDropout(capsule_dropout)
         self.classes = DenseCapsules(
             math.prod(self.primary.grid(height, width)) * primary_types,

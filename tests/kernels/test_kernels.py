@@ -17,6 +17,7 @@ from capsgnn.kernels.propagation import gcn, gcn_layers
 from capsgnn.kernels.reconstruction import reconstruction_error
 from capsgnn.kernels.routing import pool_votes
 from capsgnn.kernels.segments import segment_sum
+from capsgnn.kernels.sparse_maps import sparse_conv2d
 from capsgnn.kernels.squash import squash
 from tests.compare import assert_near, assert_same_function, offsets
 from tests.threads import sharing_every_job
@@ -168,6 +169,25 @@ def test_margin(batch, classes):
     check(margin, torch.rand(batch, classes), constants=[present, 0.8, 0.2, 0.7])
 
 
+@given(
+    st.tuples(st.integers(0, 3), widths, st.sampled_from([1, 31, 32, 33, 100])),
+    st.tuples(*[st.integers(1, 5)] * 4),
+    st.tuples(*[st.integers(1, 3)] * 2),
+    st.sampled_from([0.0, 0.05, 0.5, 1.0]),
+)
+def test_sparse_conv2d(counts, sides, stride, density):
+    (batch, channels, filters), (height, width, below, beside) = counts, sides
+    maps = torch.randn(batch, height + below - 1, width + beside - 1, channels)
+    maps *= torch.rand_like(maps) < density
+    check(sparse_conv2d, maps, torch.randn(filters, channels, height, width), constants=stride)
+
+
+@pytest.mark.parametrize("weight", [(2, 4, 3, 3), (2, 3, 6, 3), (2, 3, 3, 7)])
+def test_sparse_conv2d_refuses_filters_that_do_not_fit(weight):
+    with pytest.raises(ValueError, match="do not fit"):
+        sparse_conv2d(torch.ones(1, 5, 5, 3), torch.ones(weight), 2, 2)
+
+
 def examples():
     def leaves(*shapes):
         return [torch.randn(shape, requires_grad=True) for shape in shapes]
@@ -201,6 +221,7 @@ def examples():
         ],
         sum_messages: [*leaves((5, 3), (9, 3)), torch.rand(9), torch.randint(5, (2, 9))],
         fused_perceptron: [*leaves((5, 16), (5, 3), (16, 19), (16,), (16,), (16, 16), (16,))],
+        sparse_conv2d: [*leaves((2, 6, 5, 3), (4, 3, 3, 2)), 2, 1],
         margin: [*leaves((3, 2)), torch.eye(3, 2), 0.9, 0.1, 0.5],
     }
 

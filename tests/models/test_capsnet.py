@@ -1,5 +1,6 @@
 import copy
 import pickle
+from unittest import mock
 
 import pytest
 import torch
@@ -7,6 +8,7 @@ import torch.nn.functional as F
 from sklearn.datasets import load_digits, load_sample_image
 
 from benchmarks.baselines import torch_capsnet
+from capsgnn.kernels import sparse_maps
 from capsgnn.kernels.spectral import spectra_pay
 from capsgnn.layers import LeakyRouting, capsule_length, margin_loss
 from capsgnn.layers.routing import RULES
@@ -38,10 +40,11 @@ def test_it_has_the_published_number_of_parameters():
     assert count(CapsNet((1, 28, 28), 10, reconstruction=False)) == 6_804_224
 
 
-@pytest.mark.parametrize(("batch", "spectral"), [(2, False), (24, True)])
-def test_values_and_gradients_equal_those_of_the_plain_network(batch, spectral):
-    assert spectra_pay((batch, 256, 20, 20), (256, 256, 9, 9), (2, 2)) == spectral
+@pytest.mark.parametrize(("batch", "way"), [(2, "direct"), (24, "spectral"), (5, "sparse")])
+def test_values_and_gradients_equal_those_of_the_plain_network(batch, way):
+    assert spectra_pay((batch, 256, 20, 20), (256, 256, 9, 9), (2, 2)) == (way == "spectral")
     net, plain = CapsNet((1, 28, 28), 10), torch_capsnet.CapsNet()
+    net.conv.bias.data -= 0.15 * (way == "sparse")
     twins = {
         name: plain.get_parameter(name.replace("classes.", "").replace("layers.", ""))
         for name, _ in net.named_parameters()
@@ -50,7 +53,9 @@ def test_values_and_gradients_equal_those_of_the_plain_network(batch, spectral):
     for name, twin in twins.items():
         twin.data.copy_(net_parameters[name])
     images, labels = torch.rand(batch, 1, 28, 28), torch.randint(10, (batch,))
-    losses = net.loss(images, labels), plain.loss(images, labels)
+    with mock.patch.object(sparse_maps, "sparse_conv2d", wraps=sparse_maps.sparse_conv2d) as sparse:
+        losses = net.loss(images, labels), plain.loss(images, labels)
+    assert sparse.called == (way == "sparse")
     assert_near(*losses, 1e-5)
     with torch.no_grad():
         assert_near(net.capsules(images).classes, plain(images), 2e-5)
