@@ -11,7 +11,8 @@ from benchmarks.measure import added_memory, apart, side_by_side
 from benchmarks.page import Row, size, versus
 from capsgnn.models import CapsNet
 
-TRAINED_DENSITY = 0.03  # the share of the first feature maps that is not zero
+# On uniform noise this leaves about 3% of a new network's first feature maps above zero.
+SPARSE_BIAS = -0.15
 
 
 def training_step(
@@ -41,12 +42,10 @@ def _prediction(model: Any, device: str, bf16: bool = False) -> Callable[[], Non
     return predict
 
 
-@torch.no_grad()
 def _capsnet(sparse: bool) -> CapsNet:
     """A new network or, by a lower bias, one whose maps are as sparse as after training."""
     net = CapsNet((1, 28, 28), 10)
-    if sparse:
-        net.conv.bias -= net.conv(torch.rand(8, 1, 28, 28)).quantile(1 - TRAINED_DENSITY)
+    torch.nn.init.constant_(net.conv.bias, SPARSE_BIAS * sparse)
     return net
 
 
@@ -79,6 +78,6 @@ def measure(device: str) -> dict[str, list[Row]]:
             }
             for bf16 in (False, True)[: 1 + has_bf16]
             for name, job in (("Training step", training_step), ("Prediction", _prediction))
-            for sparse in (False, True)
+            for sparse in (False, True)[: 1 + (device == "cpu" and not bf16)]
         ]
     }

@@ -79,4 +79,5 @@ class PrimaryCapsules(nn.Module):
         return self.window.grid(height, width)
 
     def extra_repr(self) -> str:
-        return f"{self.in_channels}, {self.num_types}, {self.dim}, {self.window}"
+        rectified = ", rectified=True" * self.rectified
+        return f"{self.in_channels}, {self.num_types}, {self.dim}, {self.window}{rectified}"

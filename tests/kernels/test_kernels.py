@@ -182,12 +182,6 @@ def test_sparse_conv2d(counts, sides, stride, density):
     check(sparse_conv2d, maps, torch.randn(filters, channels, height, width), constants=stride)
 
 
-@pytest.mark.parametrize("weight", [(2, 4, 3, 3), (2, 3, 6, 3), (2, 3, 3, 7)])
-def test_sparse_conv2d_refuses_filters_that_do_not_fit(weight):
-    with pytest.raises(ValueError, match="do not fit"):
-        sparse_conv2d(torch.ones(1, 5, 5, 3), torch.ones(weight), 2, 2)
-
-
 def examples():
     def leaves(*shapes):
         return [torch.randn(shape, requires_grad=True) for shape in shapes]

@@ -15,6 +15,7 @@ from capsgnn.layers.routing import RULES
 from capsgnn.models import CapsNet, ImageDecoder
 from tests.compare import assert_near
 from tests.models.steps import assert_a_step_lowers_the_loss
+from tests.threads import torch_threads
 
 SMALL = {"filters": 16, "primary_types": 4}
 
@@ -53,7 +54,8 @@ def test_values_and_gradients_equal_those_of_the_plain_network(batch, way):
     for name, twin in twins.items():
         twin.data.copy_(net_parameters[name])
     images, labels = torch.rand(batch, 1, 28, 28), torch.randint(10, (batch,))
-    with mock.patch.object(sparse_maps, "sparse_conv2d", wraps=sparse_maps.sparse_conv2d) as sparse:
+    watch = mock.patch.object(sparse_maps, "sparse_conv2d", wraps=sparse_maps.sparse_conv2d)
+    with torch_threads(2), watch as sparse:
         losses = net.loss(images, labels), plain.loss(images, labels)
     assert sparse.called == (way == "sparse")
     assert_near(*losses, 1e-5)

@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from capsgnn.kernels.cpu.launch import Array, empty, launch, zeros
-from capsgnn.kernels.cpu.vector import full, helper, kernel, lane_sum, load, store
+from capsgnn.kernels.cpu.vector import full, helper, inlined, kernel, lane_sum, load, store
 
 BLOCK = 32
 _COST = 4  # of a value that is fetched from afar, in multiply-adds
+_MOST_KEPT = 2**21  # values; a list that is kept escapes activation checkpointing
 
 
 class Listed(NamedTuple):
@@ -21,12 +22,27 @@ class Listed(NamedTuple):
     values: Array
 
 
+class Geometry(NamedTuple):
+    """The sides of the maps, and the strides."""
+
+    height: int
+    width: int
+    down: int
+    across: int
+
+
+@inlined
+def _is_listed(value: float) -> bool:
+    """By its bits, because threads may differ in whether they take subnormal numbers for zero."""
+    return np.float32(value).view(np.int32) & 0x7FFFFFFF != 0
+
+
 @kernel
 def _count(start: int, stop: int, pixels: Array, counts: Array) -> None:
     for p in range(start, stop):
         count = np.int32(0)
         for c in range(pixels.shape[1]):
-            count = np.int32(count + (pixels[p, c] != 0))
+            count = np.int32(count + _is_listed(pixels[p, c]))
         counts[p] = count
 
 
@@ -38,7 +54,7 @@ def _list(start: int, stop: int, pixels: Array, width: int, listed: Listed) -> N
         n, c, first = np.uint64(ptr[p]), np.uint64(0), np.uint64(p % width * pixels.shape[1])
         while n < np.uint64(ptr[p + 1]):
             places[n], values[n] = first + c, pixels[p, c]
-            n += np.uint64(pixels[p, c] != 0)
+            n += np.uint64(_is_listed(pixels[p, c]))
             c += np.uint64(1)
 
 
@@ -74,7 +90,7 @@ def _pack(weight: Array, first: int, block: Array) -> None:
 
 @kernel
 def _convolve(
-    start: int, stop: int, listed: Listed, sizes: Any, weight: Array, out: Array, block: Array
+    start: int, stop: int, listed: Listed, sizes: Geometry, weight: Array, out: Array, block: Array
 ) -> None:
     (ptr, places, values), (height, width, down, across) = listed, sizes
     for first in range(start * BLOCK, stop * BLOCK, BLOCK):
@@ -90,7 +106,7 @@ def _convolve(
 
 @kernel
 def _differentiate(
-    start: int, stop: int, listed: Listed, sizes: Any, weight: Array, dout: Array,
+    start: int, stop: int, listed: Listed, sizes: Geometry, weight: Array, dout: Array,
     dvalues: Array, dweight: Array, block: Array, dblock: Array,
 ) -> None:  # fmt: skip
     (ptr, places, values), (height, width, down, across) = listed, sizes
@@ -124,20 +140,24 @@ def output_shape(maps: Any, weight: Any, down: int, across: int) -> tuple[int, i
     return batch, (height - window[0]) // down + 1, (width - window[1]) // across + 1, filters
 
 
-def _job(listed: Listed, weight: Array, strides: int) -> tuple[int, int, tuple[int, int, int]]:
+def _job(listed: Listed, weight: Array, sizes: Geometry) -> tuple[int, int, tuple[int, int, int]]:
     """The number of blocks, the work in all, and a block's shape."""
     filters, channels, height, width = weight.shape
-    products = len(listed.values) * filters * height * width // strides
+    products = len(listed.values) * filters * height * width // (sizes.down * sizes.across)
     return -(-filters // BLOCK), _COST * (weight.size + products), (height, width * channels, BLOCK)
 
 
 def forward(kept: dict[str, Any], maps: Array, weight: Array, down: int, across: int) -> Array:
+    if min(down, across) < 1:
+        raise ValueError(f"strides must be positive; got {down, across}")
     *grid, filters = output_shape(maps, weight, down, across)
-    if maps.shape[3] != weight.shape[1] or min(*grid[1:], down, across) < 1:
+    if maps.shape[3] != weight.shape[1] or min(grid[1:]) < 1:
         raise ValueError(f"shapes {[maps.shape, weight.shape]} do not fit")
-    listed = kept["listed"] = _listed(maps)
-    blocks, work, block = _job(listed, weight, down * across)
-    sizes, out = (*maps.shape[1:3], down, across), zeros(*grid, blocks * BLOCK)
+    listed, sizes = _listed(maps), Geometry(maps.shape[1], maps.shape[2], down, across)
+    if len(listed.values) <= _MOST_KEPT:
+        kept["listed"] = listed
+    blocks, work, block = _job(listed, weight, sizes)
+    out = zeros(*grid, blocks * BLOCK)
     launch(_convolve, blocks, work, listed, sizes, weight, out, scratch=(block,))
     return np.ascontiguousarray(out[..., :filters])
 
@@ -147,12 +167,13 @@ def backward(
     maps: Array, weight: Array, down: int, across: int,
 ) -> tuple[Array, Array]:  # fmt: skip
     listed, (batch, height, width, channels) = kept.get("listed") or _listed(maps), maps.shape
-    blocks, work, block = _job(listed, weight, down * across)
+    sizes = Geometry(height, width, down, across)
+    blocks, work, block = _job(listed, weight, sizes)
     dout = np.pad(gradient, [(0, 0)] * 3 + [(0, -len(weight) % BLOCK)])
     dvalues, dweight = zeros(len(listed.values)), empty(*weight.shape)
     launch(
-        _differentiate, blocks, 2 * work, listed, (height, width, down, across), weight, dout,
-        dvalues, dweight, totals=(dvalues,), scratch=(block, block),
+        _differentiate, blocks, 2 * work, listed, sizes, weight, dout, dvalues, dweight,
+        totals=(dvalues,), scratch=(block, block),
     )  # fmt: skip
     rows = empty(batch * height, width * channels)
     launch(_unlist, len(rows), _COST * rows.size, listed._replace(values=dvalues), width, rows)
