@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from capsgnn.kernels.cpu.launch import Array, empty, launch, zeros
-from capsgnn.kernels.cpu.vector import full, helper, inlined, kernel, lane_sum, load, store
+from capsgnn.kernels.cpu.vector import full, helper, kernel, lane_sum, load, store
 
 BLOCK = 32
+_MAGNITUDE = 0x7FFFFFFF  # a float's bits, less the sign
 _COST = 4  # of a value that is fetched from afar, in multiply-adds
 _MOST_KEPT = 2**21  # values; a list that is kept escapes activation checkpointing
 
@@ -31,18 +32,12 @@ class Geometry(NamedTuple):
     across: int
 
 
-@inlined
-def _is_listed(value: float) -> bool:
-    """By its bits, because threads may differ in whether they take subnormal numbers for zero."""
-    return np.float32(value).view(np.int32) & 0x7FFFFFFF != 0
-
-
 @kernel
 def _count(start: int, stop: int, pixels: Array, counts: Array) -> None:
     for p in range(start, stop):
         count = np.int32(0)
         for c in range(pixels.shape[1]):
-            count = np.int32(count + _is_listed(pixels[p, c]))
+            count = np.int32(count + (pixels[p, c] & _MAGNITUDE != 0))
         counts[p] = count
 
 
@@ -54,7 +49,7 @@ def _list(start: int, stop: int, pixels: Array, width: int, listed: Listed) -> N
         n, c, first = np.uint64(ptr[p]), np.uint64(0), np.uint64(p % width * pixels.shape[1])
         while n < np.uint64(ptr[p + 1]):
             places[n], values[n] = first + c, pixels[p, c]
-            n += np.uint64(_is_listed(pixels[p, c]))
+            n += np.uint64(pixels[p, c] & _MAGNITUDE != 0)
             c += np.uint64(1)
 
 
@@ -126,12 +121,14 @@ def _differentiate(
 
 
 def _listed(maps: Array) -> Listed:
-    pixels, work = maps.reshape(-1, maps.shape[3]), _COST * maps.size
+    # As integers, because threads may differ in whether they take subnormal floats for zero.
+    pixels, work = maps.view(np.int32).reshape(-1, maps.shape[3]), _COST * maps.size
     ptr = np.zeros(len(pixels) + 1, np.int64)
     launch(_count, len(pixels), work, pixels, ptr[1:])
     ptr.cumsum(out=ptr)
     listed = Listed(ptr, np.empty(ptr[-1], np.uint32), empty(ptr[-1]))
-    launch(_list, len(pixels), work, pixels, maps.shape[2], listed)
+    bits = listed._replace(values=listed.values.view(np.int32))
+    launch(_list, len(pixels), work, pixels, maps.shape[2], bits)
     return listed
 
 
